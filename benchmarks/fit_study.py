@@ -99,7 +99,7 @@ def pulls(case: str, toys: int, seed: int = 1) -> np.ndarray:
     for _ in range(toys):
         try:
             line = FITS[case](rng)
-        except (hepsel.HepselError, StopIteration):
+        except hepsel.HepselError, StopIteration:
             continue
         position = (line["fitted_keV"] - line["true_keV"]) / line["fitted_error_keV"]
         rows.append((position, (line["area"] - line["true_area"]) / line["area_error"]))

@@ -1,7 +1,5 @@
 """What hepsel is timed against: dspeed for the signal processing, Keras for the networks."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from itertools import pairwise, product

@@ -4,8 +4,6 @@ The files that need ROOT itself (TArrayS, std::vector, its own basket sizes) are
 `root` is on the PATH. All files are read from the page cache.
 """
 
-from __future__ import annotations
-
 import shutil
 import subprocess
 import time

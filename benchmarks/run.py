@@ -5,8 +5,6 @@
 Files are simulated into the folder, kept for the next run, and read from the page cache.
 """
 
-from __future__ import annotations
-
 import argparse
 import os
 import platform

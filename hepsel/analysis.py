@@ -1,7 +1,5 @@
 """``analyse`` and ``apply``: from files and settings to an output folder."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path

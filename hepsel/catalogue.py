@@ -1,7 +1,5 @@
 """The inputs of a run, opened and checked before any event is read."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The description of an analysis, and how recipes, files and options combine into one."""
 
-from __future__ import annotations
-
 import glob
 import tomllib
 from collections.abc import Collection, Mapping

@@ -6,12 +6,11 @@ import time
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager, redirect_stdout
 from functools import cache
-from typing import Annotated, Any, TextIO, TypeVar
+from typing import Annotated, Any, TextIO
 
 import typer
 
 log = logging.getLogger("hepsel")
-Item = TypeVar("Item")
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 _LOG_INTERVAL_S = 30
 _results: list[TextIO] = []
@@ -72,7 +71,9 @@ def meter(description: str, total: int | None) -> Iterator[Any]:
     yield advance
 
 
-def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+def progress[Item](
+    items: Iterable[Item], description: str, total: int | None = None
+) -> Iterator[Item]:
     """Iterate over ``items`` while showing how far along it is."""
     with meter(description, len(items) if isinstance(items, Sized) else total) as advance:
         for item in items:

@@ -1,7 +1,5 @@
 """Runs the event loop over many inputs, here or on a cluster, skipping those that are finished."""
 
-from __future__ import annotations
-
 import functools
 import pickle
 from collections.abc import Generator, Mapping, Sequence
@@ -69,7 +67,7 @@ def _remote(parcel: bytes, task: tuple[Any, ...]) -> Tally | HepselError:
 
 def _outcomes(
     job: Job, todo: Sequence[Input], names: Mapping[str, str], folder: Path, how: Execution
-) -> Generator[Tally | HepselError, None, None]:
+) -> Generator[Tally | HepselError]:
     events = sum(item.entries for item in todo)
     processes = min(how.threads, len(todo) // _FILES_PER_PROCESS)
     many_small = processes > 1 and events < _SMALL_FILE_EVENTS * len(todo)

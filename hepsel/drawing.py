@@ -1,7 +1,5 @@
 """Draws the bounded training sample from across a run."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import Any

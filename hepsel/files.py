@@ -103,7 +103,7 @@ def read_versioned(path: Path, newest: int, remedy: str) -> dict[str, Any]:
         version = int(record["format"])
     except OSError as error:
         raise HepselError(f"Cannot read {path}: {error.strerror}. {remedy}") from None
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise HepselError(f"{path} is damaged or was not written by hepsel. {remedy}") from None
     if version > newest:
         raise HepselError(

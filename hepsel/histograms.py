@@ -1,7 +1,5 @@
 """The histograms of an analysis: booking, filling, adding, and spectra.root."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """What is to be done to each input: the trained steps, and the columns to read and write."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Labels as CSV files: ours, and those that people write themselves."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
@@ -9,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from .errors import HepselError
 from .files import write_atomically
@@ -38,7 +36,6 @@ _RANDOM_WORDS = {
 }
 # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
 _FORMULA = r"'*\s*[-=+@]"
-Meaning = TypeVar("Meaning")
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +117,7 @@ def read_label_table(path: Path, inputs: Sequence[tuple[str, str]]) -> list[Labe
     return [label for _, label in found.values()]
 
 
-def _meaning(word: str, meanings: Mapping[str, Meaning], expected: str) -> Meaning:
+def _meaning[Meaning](word: str, meanings: Mapping[str, Meaning], expected: str) -> Meaning:
     if word.casefold() not in meanings:
         raise HepselError(f"`{repr(word[:40])[1:-1]}` is not understood. Write {expected}.")
     return meanings[word.casefold()]

@@ -73,7 +73,7 @@ class LabelStore:
     def _transaction(self, writing: bool) -> Iterator[tuple[sqlite3.Connection, int]]:
         """Gives the database and its revision. What is written is on disk when this ends."""
         try:
-            database = sqlite3.connect(self.path, _WAIT_FOR_LOCK_S, isolation_level=None)
+            database = sqlite3.connect(self.path, timeout=_WAIT_FOR_LOCK_S, isolation_level=None)
             with closing(database), database:
                 database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
                 revision = 0

@@ -1,7 +1,5 @@
 """The event loop: one input in, its events file, skim and histograms out."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 from collections import Counter

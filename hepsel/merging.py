@@ -1,7 +1,5 @@
 """Adds up the output folders of separate batch jobs."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Sequence
@@ -78,7 +76,7 @@ def merge(folders: Sequence[Path | str], output: Path | str, *, overwrite: bool 
             parts[tally.fingerprint] = result, tally
         try:
             add(histograms, result.histograms)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise HepselError(
                 f"{result.folder / 'spectra.root'} has a different binning or lacks a histogram. "
                 "Run its job again."

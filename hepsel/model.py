@@ -1,7 +1,5 @@
 """A trained analysis, and its folder on disk. Loading one never runs code from it."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import json

@@ -1,7 +1,5 @@
 """Lets the stages check that a file still looks like the run that they were trained on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any

@@ -1,7 +1,5 @@
 """A trained model inside another program, such as a DAQ."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

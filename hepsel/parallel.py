@@ -4,13 +4,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from .errors import HepselError
 from .resources import available_cores
 
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 _MOST_DEFAULT_WORKERS = 8
 _CONNECT_TIMEOUT_S = 15
 
@@ -20,7 +18,7 @@ def default_workers() -> int:
     return min(available_cores(), _MOST_DEFAULT_WORKERS)
 
 
-def in_order(
+def in_order[Item, Outcome](
     pool: Executor, work: Callable[[Item], Outcome], items: Iterable[Item], ahead: int
 ) -> Iterator[Outcome]:
     """Like ``pool.map``, but only ``ahead`` items in advance, so that memory stays flat."""
@@ -37,9 +35,9 @@ def in_order(
             future.cancel()
 
 
-def on_threads(
+def on_threads[Item, Outcome](
     work: Callable[[Item], Outcome], items: Iterable[Item], threads: int
-) -> Generator[Outcome, None, None]:
+) -> Generator[Outcome]:
     """``map`` on several cores: decompression, numba and ONNX Runtime release the GIL."""
     if threads == 1:
         yield from map(work, items)

@@ -1,7 +1,5 @@
 """Works out which stages a set of columns needs, and in what order."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 

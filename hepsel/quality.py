@@ -1,7 +1,5 @@
 """Data-quality cuts: good-time intervals, rate bursts and flag branches, and the live time left."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

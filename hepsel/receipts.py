@@ -1,7 +1,5 @@
 """What a finished input adds to a result. Kept on disk, so that a run can resume."""
 
-from __future__ import annotations
-
 import json
 import zipfile
 from dataclasses import asdict, dataclass, field
@@ -62,7 +60,7 @@ def read_tallies(folder: Path) -> dict[str, Tally]:
                 record = json.loads(arrays["tally"].item())
             if record.pop("format") != RECEIPT_FORMAT:
                 continue
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        except OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile:
             continue
         tally = Tally(**record)
         if output_bytes(folder, tally.events_file) == tally.output_bytes:

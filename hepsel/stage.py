@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -22,8 +22,6 @@ Artifact = dict[str, Any]
 """What a stage learned. Values are NumPy arrays, bytes, or anything that JSON can hold."""
 
 DENOISED_FROM = {"denoised": "pulse", "denoised_derivative": "derivative"}
-
-StageT = TypeVar("StageT", bound="Stage")
 
 
 def _names(declared: tuple[str, ...] | str) -> tuple[str, ...]:
@@ -75,7 +73,7 @@ class Stage(BaseModel):
         vars(copy)["alias"] = alias
         return copy
 
-    def upstream(self, stage: type[StageT]) -> StageT:
+    def upstream[StageT: Stage](self, stage: type[StageT]) -> StageT:
         """The trained instance of a stage listed in ``uses``."""
         for peer in self.peers:
             if isinstance(peer, stage):

@@ -1,7 +1,5 @@
 """One stage in its place in a plan, and running such steps over a chunk."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -41,7 +39,7 @@ class Step:
         try:
             view = {own: chunk[column] for own, column in self.inputs.items()}
             made = self.stage.transform(view)
-        except (HepselError, MemoryError):
+        except HepselError, MemoryError:
             raise
         except Exception as error:
             raise failure(self.stage, error) from error
@@ -63,7 +61,7 @@ class Step:
             if column in ("score", "pass", "status"):
                 values = np.asarray(values)
                 right = right and values.ndim == 1
-        except (KeyError, TypeError, IndexError, ValueError):
+        except KeyError, TypeError, IndexError, ValueError:
             raise HepselError(
                 f"{describe(self.stage)} did not return an array for its column `{column}`."
             ) from None
@@ -102,7 +100,7 @@ def blaming(stage: Stage) -> Iterator[None]:
     """Names the stage in any unexpected exception."""
     try:
         yield
-    except (HepselError, MemoryError):
+    except HepselError, MemoryError:
         raise
     except Exception as error:
         raise failure(stage, error) from error

@@ -1,7 +1,5 @@
 """Adds up the inputs' tallies, runs the fitters and writes the files that complete a result."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict

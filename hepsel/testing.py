@@ -1,7 +1,5 @@
 """Checks that a stage keeps its contract, for the tests of those who write one."""
 
-from __future__ import annotations
-
 import copy
 import functools
 import itertools

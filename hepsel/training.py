@@ -1,7 +1,5 @@
 """Trains each step of a plan in order, then measures the strategies on injected events."""
 
-from __future__ import annotations
-
 import itertools
 import time
 from collections import Counter

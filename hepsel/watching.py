@@ -1,7 +1,5 @@
 """Follows a DAQ's folder and keeps a result current."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from dataclasses import replace

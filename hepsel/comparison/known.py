@@ -1,7 +1,5 @@
 """Events whose class is known: from a truth branch, the user's labels, or injection."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

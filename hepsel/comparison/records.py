@@ -1,7 +1,5 @@
 """What a comparison finds, as ``comparison`` in summary.json holds it."""
 
-from __future__ import annotations
-
 import math
 from typing import Annotated, Literal
 

@@ -1,7 +1,5 @@
 """``compare``: measures every strategy of a result, and adds what it finds to the folder."""
 
-from __future__ import annotations
-
 import csv
 import itertools
 from collections.abc import Mapping, Sequence
@@ -100,7 +98,7 @@ def _edges(bands: str | Sequence[float] | None, result: Result) -> list[float]:
         return [*BANDS_KEV]
     try:
         edges = [float(edge) for edge in (bands.split(",") if isinstance(bands, str) else bands)]
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         edges = []
     if not (2 <= len(edges) <= MOST_BANDS + 1 and all(a < b for a, b in itertools.pairwise(edges))):
         raise HepselError(

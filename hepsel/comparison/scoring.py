@@ -1,7 +1,5 @@
 """Efficiency, leakage, ROC curves and thresholds on events of known class."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A comparison in words and tables, for the terminal, a notebook and the report alike."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..report.section import Table

@@ -1,7 +1,5 @@
 """Formulas over columns. They are parsed against a whitelist, and never run as Python."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import itertools

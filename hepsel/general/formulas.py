@@ -1,7 +1,5 @@
 """Stages that are written as expressions."""
 
-from __future__ import annotations
-
 import graphlib
 from functools import cached_property
 from typing import Self

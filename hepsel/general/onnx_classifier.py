@@ -1,7 +1,5 @@
 """An ONNX model that was trained elsewhere, as a strategy."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path

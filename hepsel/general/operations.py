@@ -4,8 +4,6 @@ A value is a number, a NumPy array with a number an event, or an awkward array w
 event. NaN stands for a missing number, and no comparison with it holds.
 """
 
-from __future__ import annotations
-
 import ast
 import functools
 from collections.abc import Callable

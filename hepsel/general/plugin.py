@@ -1,7 +1,5 @@
 """What the general stages register."""
 
-from __future__ import annotations
-
 import hepsel
 
 

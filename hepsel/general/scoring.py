@@ -1,7 +1,5 @@
 """What the classifiers that run an ONNX model on features share."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Classifiers that scikit-learn trains and ONNX Runtime applies."""
 
-from __future__ import annotations
-
 import copy
 import warnings
 from collections.abc import Sequence

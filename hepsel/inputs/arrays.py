@@ -1,7 +1,5 @@
 """Waveforms from a notebook: NumPy arrays and .npy files."""
 
-from __future__ import annotations
-
 import io
 import math
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ A basket is a key and then a payload, which may be compressed in blocks. The pay
 entries and, where their sizes vary, a table of where each one starts.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple

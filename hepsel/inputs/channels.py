@@ -1,7 +1,5 @@
 """Choose one digitizer channel, so that detectors are never mixed."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """ROOT's compressed blocks, through the fastest bindings that let other threads run."""
 
-from __future__ import annotations
-
 import threading
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Write any input as a plain ROOT tree."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass

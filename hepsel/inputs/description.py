@@ -1,7 +1,5 @@
 """Say what an input holds and how it would be read."""
 
-from __future__ import annotations
-
 import shlex
 from dataclasses import dataclass, field
 from itertools import pairwise

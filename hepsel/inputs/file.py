@@ -1,7 +1,5 @@
 """The bytes of an input, for several threads at once."""
 
-from __future__ import annotations
-
 import os
 import stat
 import threading

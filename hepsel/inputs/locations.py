@@ -1,7 +1,5 @@
 """Turn what the user typed into a list of inputs."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

@@ -1,7 +1,5 @@
 """Open an input with the reader that recognises it."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

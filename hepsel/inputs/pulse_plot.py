@@ -1,7 +1,5 @@
 """A first look at raw waveforms."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

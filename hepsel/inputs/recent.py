@@ -1,7 +1,5 @@
 """A cache of the last few decompressed pieces, which neighbouring chunks share."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any

@@ -1,7 +1,5 @@
 """Which stored columns hold the waveforms, the timestamps and the channel numbers."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Open a ROOT file, local or remote, and choose its tree."""
 
-from __future__ import annotations
-
 import queue
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """What TTrees and RNTuples share."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

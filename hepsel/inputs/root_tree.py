@@ -1,7 +1,5 @@
 """ROOT TTrees."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Columns with a list of numbers in each row: 2-D where the lengths agree, else jagged."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """What all formats share: from the columns as stored to ``waveform``, ``time_s`` and ``status``."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property

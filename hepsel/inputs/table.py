@@ -1,7 +1,5 @@
 """Text tables as people and spreadsheets save them."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterable

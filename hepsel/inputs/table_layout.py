@@ -1,7 +1,5 @@
 """Find the separator, the header and the rows of a text table."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter
@@ -105,7 +103,8 @@ def find_header(lines: Sequence[str], separator: str) -> tuple[list[str], list[R
     at = complete[0] if complete else worded[-1]
     names = _with_units_joined(probed[at]) if separator == " " else probed[at]
     if units_at == at + 1:
-        return list(map(_with_unit, names, probed[at + 1] + [""] * len(names))), rows[at + 2 :]
+        units = probed[at + 1] + [""] * len(names)
+        return list(map(_with_unit, names, units, strict=False)), rows[at + 2 :]
     return names, rows[at + 1 :]
 
 

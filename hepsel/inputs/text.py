@@ -1,7 +1,5 @@
 """Find and parse lines of numbers in text files of any size."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

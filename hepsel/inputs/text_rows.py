@@ -1,7 +1,5 @@
 """Text with one waveform a row, as NumPy, pandas and spreadsheets save it."""
 
-from __future__ import annotations
-
 import re
 from array import array
 from collections.abc import Sequence

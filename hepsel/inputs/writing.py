@@ -1,7 +1,5 @@
 """Stream columns into a ROOT TTree."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The folder ``figures/``. Drawing is slow, so a figure that has not changed is kept."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Lays sections out as one HTML page that needs no other file and runs no script."""
 
-from __future__ import annotations
-
 import base64
 import re
 from collections.abc import Mapping, Sequence

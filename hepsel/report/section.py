@@ -1,7 +1,5 @@
 """What a plugin hands to the report: plain text, tables and drawing functions, never HTML."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any

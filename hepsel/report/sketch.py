@@ -1,7 +1,5 @@
 """Histograms drawn without matplotlib, whose import alone takes longer than a small `apply`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """The look of the figures, and turning a ``Plot`` into files."""
 
-from __future__ import annotations
-
 import io
 from contextlib import AbstractContextManager
 from typing import Any

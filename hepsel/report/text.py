@@ -1,7 +1,5 @@
 """Numbers as people read them."""
 
-from __future__ import annotations
-
 import math
 import re
 import textwrap
@@ -83,7 +81,9 @@ def plain_text(blocks: Sequence[str | Table]) -> str:
             return [block.caption, *wrapped]
         rows = [list(map(cell, row)) for row in (block.header, *block.rows)]
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        aligned = (["", row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in rows)
+        aligned = (
+            ["", row[0].ljust(first), *map(str.rjust, row[1:], widths, strict=True)] for row in rows
+        )
         return [block.caption, *map("  ".join, aligned)]
 
     return "\n\n".join("\n".join(lines(block)) for block in blocks)

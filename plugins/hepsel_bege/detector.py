@@ -1,7 +1,5 @@
 """What a run says about the detector that recorded it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Figures of the detector profile and of `pulsenet`. Each draws on the axes that it is given."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

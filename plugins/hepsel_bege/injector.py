@@ -1,7 +1,5 @@
 """Builds whole records, as the digitizer would have written them, around scaled pulses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Labelled records for training `pulsenet`, made from the run's own pulses and noise."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ Each test allows for the statistical scatter of the events that it is given, so 
 only fail on a large change. None depends on the spectrum, the gain or the share of anomalies.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from hepsel import ModelMismatch

@@ -1,7 +1,5 @@
 """The run's noise: its spectrum, measured underneath the pulses, and new traces drawn from it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -6,8 +6,6 @@ noise and under the scatter of good pulses' shapes, and each is divided by its e
 that height. A good pulse of any energy thus gives numbers near a standard normal distribution.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 
 import numpy as np

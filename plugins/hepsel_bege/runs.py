@@ -50,7 +50,7 @@ def _require_room(output: Path, needed_bytes: int) -> None:
         )
 
 
-def demo(output: str | Path = "demo", events: int = 22_000, **options: Any) -> "hepsel.Result":
+def demo(output: str | Path = "demo", events: int = 22_000, **options: Any) -> hepsel.Result:
     """Simulate a VIP-like run into ``output`` and analyse it there, as ``hepsel.analyse`` would."""
     path = Path(output) / f"simulated_{events}.root"
     if not path.exists():

@@ -1,7 +1,5 @@
 """Fits records with the template, and tells which large pulses are clean and single-site."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Trigger walk: a small pulse sits elsewhere in its record than a large one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

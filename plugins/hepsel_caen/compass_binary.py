@@ -4,8 +4,6 @@ The word 0xCAEx opens the file, and the bits of x name the optional fields. The 
 split run lack it, and so do files from CoMPASS 1, whose records also have no probe code.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """CoMPASS CSV lists. The samples spill over from the header's last column, SAMPLES."""
 
-from __future__ import annotations
-
 import re
 from array import array
 from collections.abc import Callable
@@ -65,7 +63,7 @@ class CompassCsv(TextSource):
             try:
                 for at, name, _, parse in fields:
                     heads[name].append(parse(cells[at].strip(_PADDING)))
-            except (ValueError, OverflowError, IndexError):
+            except ValueError, OverflowError, IndexError:
                 if at >= len(cells) - 1 and len(cells) < len(names):
                     raise damaged(location, f"line {number} ends early") from None
                 raise HepselError(

@@ -1,7 +1,5 @@
 """Binary files of records, each a fixed head and then its samples."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass

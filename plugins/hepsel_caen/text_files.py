@@ -1,7 +1,5 @@
 """What the two text formats share: heads parsed on opening, samples parsed on reading."""
 
-from __future__ import annotations
-
 import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence

@@ -1,8 +1,6 @@
 """WaveDump binary files. With OUTPUT_FILE_HEADER YES, each record opens with six 32-bit words:
 size in bytes, board, pattern, channel, event number and time tag."""
 
-from __future__ import annotations
-
 import re
 import struct
 import threading

@@ -1,7 +1,5 @@
 """WaveDump text: one sample a line, each event below seven or eight ``Name: value`` lines."""
 
-from __future__ import annotations
-
 import re
 from array import array
 from typing import Any

@@ -1,7 +1,5 @@
 """Notice that the lines of a calibrated spectrum are no longer where they belong."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Calibrate and fit a spectrum from any source: the Python side of ``hepsel fit``."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Binned Poisson likelihood fits, with covariance, goodness of fit and pulls."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple

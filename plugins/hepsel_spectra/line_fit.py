@@ -1,7 +1,5 @@
 """The local fit of one line: a Gaussian with its neighbours, and a step and tail if needed."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any

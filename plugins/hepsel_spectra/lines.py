@@ -1,7 +1,5 @@
 """Gamma and X-ray lines, and the presets that ``--lines`` accepts."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -5,8 +5,6 @@ than chance, put the peaks where they are. All tabulated emitters count, so unli
 support the right scale, and a spectrum of another source outvotes a coincidence.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import combinations
 

@@ -1,7 +1,5 @@
 """Fit a set of lines together, so that the strong ones lend their width to the weak."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

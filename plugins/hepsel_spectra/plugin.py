@@ -1,7 +1,5 @@
 """Registers calibration, the spectrum fitters and limits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

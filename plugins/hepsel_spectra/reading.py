@@ -1,7 +1,5 @@
 """Read a spectrum: a hepsel output, a ROOT histogram, an ORTEC .Spe file or a text table."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The resolution curve, FWHM² = noise + statistics × E + collection × E²."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any

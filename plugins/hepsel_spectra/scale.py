@@ -1,7 +1,5 @@
 """From a raw spectrum and a list of lines to an energy scale."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal

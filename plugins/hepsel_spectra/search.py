@@ -1,7 +1,5 @@
 """Find peaks in a spectrum whose unit and resolution are unknown."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """What a selection does to a spectrum: the paper's before-and-after figures."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

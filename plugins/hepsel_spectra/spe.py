@@ -1,7 +1,5 @@
 """ORTEC's text spectra: blocks that each open with a line such as ``$DATA:``."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Rate and gain against time, in one pass with bounded memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any

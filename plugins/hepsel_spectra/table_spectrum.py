@@ -1,7 +1,5 @@
 """A spectrum in a text table: which columns are the bins, and which the counts."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

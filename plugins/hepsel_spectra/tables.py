@@ -1,7 +1,5 @@
 """Fit results in words and tables, for the report and the terminal."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 from collections.abc import Mapping
@@ -184,5 +182,5 @@ def as_text(summary: Record) -> str:
         rows = [table.header, *table.rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         parts += ["", *textwrap.wrap(table.caption, 100)]
-        parts += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        parts += ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
     return "\n".join([*parts, "", *(f"Warning: {text}" for text in summary["warnings"])]).rstrip()

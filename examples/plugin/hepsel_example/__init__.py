@@ -4,7 +4,7 @@ import hepsel
 
 
 @hepsel.hookimpl
-def hepsel_stages() -> "list[type[hepsel.Stage]]":
+def hepsel_stages() -> list[type[hepsel.Stage]]:
     # Imported here, so that `hepsel --help` stays quick.
     from .classifier import TemplateMatch
     from .denoiser import PrincipalComponents

@@ -1,7 +1,5 @@
 """The page and its requests. None of them names a file, and each must carry the token."""
 
-from __future__ import annotations
-
 import importlib.util
 import secrets
 import tempfile

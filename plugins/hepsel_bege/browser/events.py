@@ -1,7 +1,5 @@
 """The numbers of a run's events, in memory. A row counts over all inputs in order."""
 
-from __future__ import annotations
-
 from pathlib import PurePosixPath
 
 import numpy as np

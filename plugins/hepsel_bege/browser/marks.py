@@ -1,7 +1,5 @@
 """The folder's labels, by row of the run on show."""
 
-from __future__ import annotations
-
 import threading
 
 import numpy as np

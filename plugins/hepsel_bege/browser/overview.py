@@ -1,7 +1,5 @@
 """The spectrum and the map of a column against energy, binned so that any run is as quick."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """An analysed run as the page sees it: plain records, and nothing about HTTP."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from pathlib import Path

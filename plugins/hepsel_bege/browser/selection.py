@@ -1,7 +1,5 @@
 """Which events to show, and in what order."""
 
-from __future__ import annotations
-
 import zlib
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Runs the page's server, which only this machine can reach."""
 
-from __future__ import annotations
-
 import logging
 import secrets
 import socket

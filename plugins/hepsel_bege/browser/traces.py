@@ -1,7 +1,5 @@
 """The curves that are drawn for a waveform, in the input's own unit and over microseconds."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Mapping, Sequence
 from typing import Any

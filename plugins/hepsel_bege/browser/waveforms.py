@@ -1,7 +1,5 @@
 """Reads single waveforms on demand, from wherever the inputs are now."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import threading

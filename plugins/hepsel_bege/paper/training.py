@@ -1,7 +1,5 @@
 """How the paper's two networks are trained and run."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any
 
 import numpy as np

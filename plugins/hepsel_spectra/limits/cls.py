@@ -1,7 +1,5 @@
 """CLs upper limits on the number of signal events, by a method that suits the counts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """Spontaneous radiation in the collapse models. Both spectra fall as A/E."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from math import pi
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The binned Poisson likelihood of a search, and its fit to many data sets at once."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The options of a limit, and the quantities in them as users type them."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping

@@ -197,7 +197,7 @@ def _scan(
                     raise
                 safe = options.model_copy(update={"background": "none", "bins": 1, "range": None})
                 outcomes.append(_search(run, response, line, safe, None))
-        except (BlindedError, MisfitError):
+        except BlindedError, MisfitError:
             skipped.append(energy)
     if not outcomes:
         raise HepselError(

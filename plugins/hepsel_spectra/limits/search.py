@@ -1,7 +1,5 @@
 """Chooses a search's range and bins, and fills them with counts, signal and background."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import comb
 

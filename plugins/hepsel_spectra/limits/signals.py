@@ -1,7 +1,5 @@
 """The contract of a signal model, and the two models that hold no theory: a line and a table."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from pathlib import Path

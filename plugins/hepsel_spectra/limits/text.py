@@ -1,7 +1,5 @@
 """A limit's record in words, for the terminal, the report and the figures."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

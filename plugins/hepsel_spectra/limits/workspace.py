@@ -1,7 +1,5 @@
 """A search as a pyhf workspace (the HistFactory JSON format, version 1.0.0)."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,6 @@
 """Runs ONNX models so that an event's result does not depend on its neighbours in the batch."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,9 @@ class OnnxModel:
 
 def sklearn_to_onnx(estimator: Any, n_features: int) -> bytes:
     """A fitted scikit-learn classifier as an ONNX model that gives class probabilities."""
-    import skl2onnx
+    # It imports a part of scikit-learn that warns about being imported.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        import skl2onnx
 
     example = np.zeros((1, n_features), np.float32)
     try:

@@ -57,11 +57,15 @@ class _RemoteFile(InputFile):
 
     def __init__(self, location: str, source: Any) -> None:
         self.location, self.size, self._source = location, source.num_bytes, source
-        if len(source.chunk(1, 2).future.result()) != 1:
+        try:
+            source.chunk(1, 2)
+        except OSError as error:
+            if not isinstance(error.__cause__, ValueError):  # fsspec's word for an ignored range
+                raise
             raise HepselError(
                 f"The server of {location} sends only whole files. "
                 "Download the file, or put simplecache:: before the URL."
-            )
+            ) from error
 
     def fill(self, out: np.ndarray, ranges: Sequence[tuple[int, int]]) -> None:
         try:

@@ -1,7 +1,7 @@
 """What earlier releases wrote still opens, and their models still give their numbers.
 
-Each archive holds a simulated `run.root` and the folder `out` of that release's `hepsel apply`, with
-every strategy and two labels. Never write one again: add one for each new release.
+Each archive holds a simulated `run.root` and the folder `out` of that release's `hepsel apply`,
+with every strategy and two labels. Never write one again: add one for each new release.
 """
 
 import shutil

@@ -26,7 +26,7 @@ test-root: .venv/.installed-test $(ROOT_BIN)/root
 
 # dspeed needs a newer h5py than TensorFlow asks for, so it is installed without the constraints.
 benchmark: .venv/.installed-test
-	$(BIN)/python -m pip install --quiet "dspeed>=2.4"
+	$(BIN)/python -m pip install --quiet "dspeed>=2.4" deflate
 	$(BIN)/python benchmarks/run.py
 
 clean:

@@ -210,7 +210,9 @@ class BasketReader:
     def _block(self, start: int, stop: int, size: int) -> np.ndarray:
         stored = scratch("block", int(stop - start))
         self._file.fill(stored, [(int(start), int(stop))])
-        return compression.decompress(stored.data, np.empty(size, np.uint8))
+        unpacked = np.empty(size, np.uint8)
+        compression.decompress_into(stored.data, unpacked.data)
+        return unpacked
 
     def _without_headers(self, part: Runs) -> Runs:
         dtype, _, header, _ = self._layout
@@ -255,8 +257,6 @@ def _unpack(
     starts = np.cumsum(keys.unpacked) - keys.unpacked
     out = scratch("unpacked", int(keys.unpacked.sum()))
     source, target = stored.data, out.data
-    if len(positions) == 1:
-        return compression.decompress(source[positions[0] :], out), starts
     baskets = np.column_stack([positions, keys.stored, starts, keys.unpacked])
     for at, size, to, unpacked in baskets.tolist():
         if size == unpacked:

@@ -1,17 +1,13 @@
 """ROOT's compressed blocks, through the fastest bindings that let other threads run."""
 
-import threading
+from collections.abc import Callable, Sized
 from typing import NamedTuple
 
-import cramjam
-import deflate
-import numpy as np
+import imagecodecs
 import xxhash
-import zstandard
 
 HEADER_BYTES = 9
 MAX_BLOCK_BYTES = 0xFFFFFF
-_contexts = threading.local()
 
 
 class Block(NamedTuple):
@@ -26,15 +22,6 @@ def read_header(stored: memoryview) -> Block:
     return Block(HEADER_BYTES + (sizes & MAX_BLOCK_BYTES), sizes >> 24)
 
 
-def decompress(stored: memoryview, spare: np.ndarray) -> np.ndarray:
-    """The unpacked bytes, as many as ``spare`` has. They are in it, unless that costs a copy."""
-    if stored[:2] == b"ZL" and read_header(stored) == (len(stored), len(spare)):
-        unpacked = deflate.zlib_decompress(stored[HEADER_BYTES:], len(spare))
-        return np.frombuffer(unpacked, np.uint8, len(spare))
-    decompress_into(stored, spare.data)
-    return spare
-
-
 def decompress_into(stored: memoryview, out: memoryview) -> None:
     """Unpack the blocks in ``stored``, which must fill ``out`` exactly."""
     while out:
@@ -44,28 +31,22 @@ def decompress_into(stored: memoryview, out: memoryview) -> None:
         codec = _CODECS.get(stored[:2].tobytes())
         if codec is None:
             raise ValueError("a block names no known compression")
-        if codec(stored[HEADER_BYTES : block.stored], out[: block.unpacked]) != block.unpacked:
+        unpacked = codec(stored[HEADER_BYTES : block.stored], out=out[: block.unpacked])
+        if len(unpacked) != block.unpacked:
             raise ValueError("a compressed block ends early")
         stored, out = stored[block.stored :], out[block.unpacked :]
 
 
-def _zlib(stored: memoryview, out: memoryview) -> int:
-    unpacked = deflate.zlib_decompress(stored, len(out))
-    out[: len(unpacked)] = unpacked
-    return len(unpacked)
-
-
-def _zstd(stored: memoryview, out: memoryview) -> int:
-    if not hasattr(_contexts, "zstd"):
-        _contexts.zstd = zstandard.ZstdDecompressor()
-    return _contexts.zstd.stream_reader(stored).readinto(out)
-
-
-def _lz4(stored: memoryview, out: memoryview) -> int:
+def _lz4(stored: memoryview, out: memoryview) -> Sized:
     checksum, data = int.from_bytes(stored[:8], "big"), stored[8:]
     if xxhash.xxh64_intdigest(data) != checksum:
         raise ValueError("a compressed block fails its checksum")
-    return cramjam.lz4.decompress_block_into(data, out, output_len=len(out))
+    return imagecodecs.lz4_decode(data, out=out)
 
 
-_CODECS = {b"ZL": _zlib, b"ZS": _zstd, b"L4": _lz4, b"XZ": cramjam.xz.decompress_into}
+_CODECS: dict[bytes, Callable[..., Sized]] = {
+    b"ZL": imagecodecs.deflate_decode,
+    b"ZS": imagecodecs.zstd_decode,
+    b"L4": _lz4,
+    b"XZ": imagecodecs.lzma_decode,
+}

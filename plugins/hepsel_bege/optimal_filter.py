@@ -105,8 +105,7 @@ def filter_records(
     The sums are taken from each record's first sample. Each row of ``offsets`` has that sample's
     own weight in a correction, and a constant.
     """
-    results = np.empty((2, len(records)), np.float32)
-    slope_limit, bend_per_height, narrowing_noise, narrowing_per_height = tolerances
+    weights, sums = weights.copy(), np.empty((6, len(records)), np.float32)  # a copy is aligned
     for event in range(len(records)):
         first = np.float32(records[event, 0])
         height = slope = narrowing = bow = wave = np.float32(0)
@@ -117,6 +116,15 @@ def filter_records(
             narrowing += value * weights[2, i]
             bow += value * weights[3, i]
             wave += value * weights[4, i]
+        sums[0, event], sums[1, event], sums[2, event] = first, height, slope
+        sums[3, event], sums[4, event], sums[5, event] = narrowing, bow, wave
+
+    # In a loop of their own, the divisions of several events run at once.
+    results = np.empty((2, len(records)), np.float32)
+    slope_limit, bend_per_height, narrowing_noise, narrowing_per_height = tolerances
+    for event in range(len(records)):
+        first, height, slope = sums[0, event], sums[1, event], sums[2, event]
+        narrowing, bow, wave = sums[3, event], sums[4, event], sums[5, event]
         unsloped = slope + first * offsets[0, 0] + offsets[0, 1]
         narrowed = narrowing + first * offsets[1, 0] + offsets[1, 1]
         bend = (bow**2 + wave**2) / (_BEND_SIGMAS + abs(height) * bend_per_height) ** 2

@@ -17,10 +17,10 @@ from .detector import Detector
 from .donors import Shapes
 from .noise import Noise
 from .shapes import search_reach
-from .timing import locate_edges, running_sum, steepest
+from .timing import locate_edges, room_for_sums, running_sum, steepest
+from .vectors import WIDTH, project
 
-BINS = 64
-_ROWS_A_PASS = 16
+BINS = WIDTH
 SHAPE_FLOOR = 3e-4
 """No shape is trusted to better than this share of its height."""
 
@@ -44,16 +44,22 @@ def bin_records(
     means = np.zeros((events, BINS), np.float32)
     delays, misfits = np.empty(events, np.float32), np.empty((events, 2), np.float32)
     ends, sums = np.zeros(bins + 1), np.zeros(bins + 1)
+    lefts = np.empty(bins, np.int32)
+    below, above = np.empty(bins, total.dtype), np.empty(bins, total.dtype)
     for event in range(events):
         misfits[event, 1] = _roughness(records, event, quiet)
         running_sum(records[event], total)
         delay = steepest(total, first, last, width, polarity) - anchor
         delays[event] = delay = delay if abs(delay) <= samples else 0.0
+        # The look-ups have a loop of their own, so that the arithmetic is vectorised.
         for j in range(bins):
             ends[np.uintp(j + 1)] = end = layout[0, j] + delay * layout[1, j]
-            left = min(int(end), samples - 1)
-            below, above = total[np.uintp(left)], total[np.uintp(left + 1)]
-            sums[np.uintp(j + 1)] = below + (end - left) * (above - below)
+            lefts[j] = np.int32(min(end, samples - 1.0))
+        for j in range(bins):
+            below[j], above[j] = total[np.uint32(lefts[j])], total[np.uint32(lefts[j] + 1)]
+        for j in range(bins):
+            after, rise = np.uintp(j + 1), np.float64(above[j]) - below[j]
+            sums[after] = below[j] + (ends[after] - lefts[j]) * rise
         origin = np.float64(records[event, 0])
         for j in range(bins):
             after = np.uintp(j + 1)
@@ -96,17 +102,9 @@ def _standardise(
 ) -> None:
     """Replace the means by the network's inputs, and set the first misfit."""
     parts = np.empty(BINS, np.float32)
-    one, soft, weights = np.float32(1), np.float32(1 / 64), projection.reshape(-1)
+    one, soft, weights = np.float32(1), np.float32(1 / 64), projection.copy()  # a copy is aligned
     for event in range(len(means)):
-        for k in range(BINS):
-            parts[k] = 0
-        for first in range(0, BINS, _ROWS_A_PASS):
-            for k in range(BINS):
-                part = parts[k]
-                for row in range(_ROWS_A_PASS):
-                    j = first + row
-                    part += means[event, np.uintp(j)] * weights[np.uintp(j * BINS + k)]
-                parts[k] = part
+        project(means[event], weights, parts)
         # The bins moved along the earlier pulse's tail, too.
         moved = parts[1] * delays[event]
         height = parts[0] - moved * tail_drift[0]
@@ -175,7 +173,8 @@ class Residuals:
         whiten = np.linalg.inv(np.linalg.cholesky(averaging @ noise.covary(averaging).T))
         lag = max(round(detector.rise_samples / 16), 1)
         quiet = np.array([detector.baseline_samples, detector.settled_sample, lag])
-        shapes = bin_records(good.traces, np.zeros(samples + 1), layout, search, anchor, quiet)[0]
+        total = room_for_sums(good.traces)
+        shapes = bin_records(good.traces, total, layout, search, anchor, quiet)[0]
         shapes = shapes[:, : len(stops)]
         weights = np.minimum(good.height, np.quantile(good.height, 0.9)) ** 2
         mean = np.average(shapes, axis=0, weights=weights)
@@ -209,9 +208,8 @@ class Residuals:
 
     def __call__(self, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The network's inputs, and two misfits: the mean squared residual and the roughness."""
-        total = np.zeros(records.shape[1] + 1, float if records.dtype.kind == "f" else np.int64)
         inputs, delays, misfits = bin_records(
-            records, total, self.layout, self.search, self.anchor, self.quiet
+            records, room_for_sums(records), self.layout, self.search, self.anchor, self.quiet
         )
         scales = self.top, self.search[2]
         _standardise(

@@ -3,14 +3,23 @@
 import numpy as np
 from numba import njit
 
+from .vectors import LANES, accumulate
+
+
+def room_for_sums(records: np.ndarray) -> np.ndarray:
+    """Zeros for ``running_sum``, of the narrowest type that holds any record's sum."""
+    samples = records.shape[1]
+    narrow = samples << 8 * records.itemsize <= 1 << 31
+    return np.zeros(samples + 1, float if records.dtype.kind == "f" else "i4" if narrow else "i8")
+
 
 @njit(cache=True, nogil=True, inline="always")
 def running_sum(record: np.ndarray, total: np.ndarray) -> None:
     """Set ``total[i]`` to the sum of the samples before ``i``. ``total[0]`` must be zero."""
-    running = total[0]
-    for i in range(len(record)):
-        running += record[i]
-        total[np.uintp(i + 1)] = running
+    blocks = len(record) // LANES
+    accumulate(record, total, blocks)
+    for i in range(blocks * LANES, len(record)):
+        total[i + 1] = total[i] + record[i]
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -51,7 +60,7 @@ def locate_edges(pulses: np.ndarray, around: int, reach: int, width: int) -> np.
     total = np.zeros(samples + 1)
     edges = np.empty(len(pulses))
     for event in range(len(pulses)):
-        running_sum(pulses[event], total)
+        running_sum(pulses[event].astype(np.float64), total)
         edges[event] = steepest(total, first, last, width)
     return edges
 

@@ -103,10 +103,15 @@ class BasketReader:
         buffer, positions = self._fetch(self._seeks[first:end], self._sizes[first:end])
         keys = self._keys(buffer, positions, first, end)
         positions = positions + keys.key
-        if (keys.stored != keys.unpacked).any():
-            buffer, positions = _unpack(buffer, positions, keys)
+        packed = bool((keys.stored != keys.unpacked).any())
+        # Payloads of numbers alone are unpacked where they stay, which spares a pass over memory.
+        given_away = packed and bool((keys.data == keys.unpacked).all())
+        if packed:
+            size = int(keys.unpacked.sum())
+            out = np.empty(size, np.uint8) if given_away else scratch("unpacked", size)
+            buffer, positions = out, _unpack(buffer, positions, keys, out)
         if self._layout.shape is not None:
-            return Runs(buffer, positions, keys.data)
+            return Runs(buffer, positions, keys.data, given_away)
         counts = np.diff(self._edges[first : end + 1])
         ends = np.cumsum(counts)
         tables = positions + keys.data + _INT.itemsize * (1 - (ends - counts))
@@ -250,12 +255,9 @@ def _joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.empty(0, np.int64), *arrays])
 
 
-def _unpack(
-    stored: np.ndarray, positions: np.ndarray, keys: _Keys
-) -> tuple[np.ndarray, np.ndarray]:
-    """The payloads in one buffer, and where each starts in it."""
+def _unpack(stored: np.ndarray, positions: np.ndarray, keys: _Keys, out: np.ndarray) -> np.ndarray:
+    """Put the payloads one after another into ``out``, and return where each starts."""
     starts = np.cumsum(keys.unpacked) - keys.unpacked
-    out = scratch("unpacked", int(keys.unpacked.sum()))
     source, target = stored.data, out.data
     baskets = np.column_stack([positions, keys.stored, starts, keys.unpacked])
     for at, size, to, unpacked in baskets.tolist():
@@ -263,4 +265,4 @@ def _unpack(
             target[to : to + size] = source[at : at + size]
         else:
             compression.decompress_into(source[at : at + size], target[to : to + unpacked])
-    return out, starts
+    return starts

@@ -16,12 +16,20 @@ class Runs(NamedTuple):
     buffer: np.ndarray
     starts: np.ndarray
     sizes: np.ndarray
+    given_away: bool = False
+    """Whether they fill the buffer in order, and nothing else uses it."""
 
 
 def gather(parts: Sequence[Runs], dtype: np.dtype) -> np.ndarray:
     """The numbers of type ``dtype`` in all the runs, as a new flat array in native byte order."""
     totals = [int(part.sizes.sum()) for part in parts]
-    out = np.empty(sum(totals) // dtype.itemsize, dtype.newbyteorder("="))
+    native, swap_width = dtype.newbyteorder("="), 1 if dtype.isnative else dtype.itemsize
+    if len(parts) == 1 and parts[0].given_away and totals[0] >= _FEW_BYTES:
+        from .copying import swap_in_place
+
+        swap_in_place(parts[0].buffer, swap_width)
+        return parts[0].buffer.view(native)
+    out = np.empty(sum(totals) // dtype.itemsize, native)
     free = out
     for part, total in zip(parts, totals, strict=True):
         if len(part.starts) <= _FEW_RUNS and total < _FEW_BYTES:
@@ -31,7 +39,7 @@ def gather(parts: Sequence[Runs], dtype: np.dtype) -> np.ndarray:
         else:
             from .copying import copy_runs
 
-            copy_runs(*part, free.view(np.uint8), 1 if dtype.isnative else dtype.itemsize)
+            copy_runs(part.buffer, part.starts, part.sizes, free.view(np.uint8), swap_width)
         free = free[total // dtype.itemsize :]
     return out
 

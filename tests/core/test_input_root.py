@@ -72,6 +72,20 @@ def test_each_layout_gives_the_same_pulses(data, th228, name, options, expected)
             np.testing.assert_array_equal(waveforms, expected(th228)[start:stop])
 
 
+@pytest.mark.parametrize("compression", COMPRESSIONS)
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+def test_large_reads_are_right_and_share_no_memory(tmp_path, compression, dtype):
+    waveforms = pulses(900, 512).astype(dtype)
+    edges = [0, 300, 600, 900]
+    path = write(tmp_path / "run.root", {"waveform": waveforms}, edges, compression=compression)
+    spans = [(0, 300), (0, 300), (300, 900), (100, 900), (0, 900)]
+    with open_source(path) as source:
+        chunks = [source.read(["waveform"], *span)["waveform"] for span in spans]
+    for span, chunk in zip(spans, chunks, strict=True):
+        np.testing.assert_array_equal(chunk, waveforms[slice(*span)], strict=True)
+        chunk[:] = 0
+
+
 def test_ragged_entries_keep_their_rows(data, th228):
     waveforms = read_all(data / "layouts" / "counted_array_ragged.root")
     lengths = {7: 0, 19: 500}

@@ -95,23 +95,37 @@ class Bench:
     def applying(self, path: Path, model: Path | None = None, **more: object) -> Callable:
         return lambda: hepsel.apply(model or self.model, path, self.fresh(), **more)
 
-    def throughput(self) -> Iterator[Row]:
+    def race_from_file(self, work: str, base: Path, path: Path, **more: object) -> Iterator[Row]:
         """hepsel's rate is that of the events beyond a short run, which leaves out start-up."""
+        with_dspeed = []
+        base_s, ours_s, uproot_s, _ = race(
+            self.applying(base, **more),
+            self.applying(path, **more),
+            reading.best_uproot(path, self.cores),
+            lambda: with_dspeed.append(
+                peers.uproot_and_dspeed_rate(path, self.cores, self.dspeed_width)
+            ),
+        )
+        ours = (self.events - BASE_EVENTS) / (ours_s - base_s)
+        yield rates(work, ours, self.events / uproot_s, "uproot, reading only")
+        yield rates(work, ours, max(with_dspeed), "uproot + dspeed")
+
+    def throughput(self) -> Iterator[Row]:
         for compression in ("zlib", "zstd", "lz4", "none"):
-            base = self.run_file(BASE_EVENTS, compression)
-            path = self.run_file(self.events, compression)
-            with_dspeed = []
-            base_s, ours_s, uproot_s, _ = race(
-                self.applying(base),
-                self.applying(path),
-                reading.best_uproot(path, self.cores),
-                lambda path=path, found=with_dspeed: found.append(
-                    peers.uproot_and_dspeed_rate(path, self.cores, self.dspeed_width)
-                ),
-            )
-            work, ours = f"apply, {compression}", (self.events - BASE_EVENTS) / (ours_s - base_s)
-            yield rates(work, ours, self.events / uproot_s, "uproot, reading only")
-            yield rates(work, ours, max(with_dspeed), "uproot + dspeed")
+            files = (self.run_file(events, compression) for events in (BASE_EVENTS, self.events))
+            yield from self.race_from_file(f"apply, {compression}", *files)
+
+    def root_throughput(self) -> Iterator[Row]:
+        """The same on files with ROOT's own small baskets, if `root` is on the PATH."""
+        for compression in ("zlib", "zstd"):
+            files = [
+                reading.make_with_root(self.folder, events, "fixed", compression)
+                for events in (BASE_EVENTS, self.events)
+            ]
+            if all(files):
+                # Repeated events make their chance deviations from the model look significant.
+                work = f"apply, {compression}, written by ROOT"
+                yield from self.race_from_file(work, *files, allow_mismatch=True)
 
     def features(self) -> Iterator[Row]:
         model = hepsel.Model.load(self.model)
@@ -203,6 +217,7 @@ class Bench:
 
 PARTS = [
     "throughput",
+    "root_throughput",
     "features",
     "strategies",
     "networks",

@@ -21,7 +21,7 @@ from hepsel_bege import Simulation
 
 SAMPLES = 1024
 _DISTINCT_EVENTS = 8192  # More than a basket holds, so that no compressor sees a repeat.
-_ROOT_COMPRESSIONS = {"none": 0, "zlib": 101, "lz4": 404, "zstd": 505}
+ROOT_COMPRESSIONS = {"none": 0, "zlib": 101, "lz4": 404, "zstd": 505}
 _ROOT_MACRO = """
 void make(const char *raw, const char *path, const char *kind, int events, int compression) {
    const int samples = %(samples)d, distinct = %(distinct)d;
@@ -76,7 +76,7 @@ def make_with_root(folder: Path, events: int, layout: str, compression: str) -> 
         raw, macro = folder / "pool.raw", folder / "make.C"
         _pool().astype("=u2").tofile(raw)
         macro.write_text(_ROOT_MACRO % {"samples": SAMPLES, "distinct": _DISTINCT_EVENTS})
-        setting = _ROOT_COMPRESSIONS[compression]
+        setting = ROOT_COMPRESSIONS[compression]
         call = f'make.C("{raw.name}","{path.name}","{layout}",{events},{setting})'
         subprocess.run(
             ["root", "-l", "-b", "-q", call], cwd=folder, check=True, capture_output=True
@@ -151,8 +151,8 @@ def best_uproot(path: Path, threads: int) -> Callable[[], int]:
 
 def measure(folder: Path, events: int, threads: int) -> Iterator[tuple[str, float, float, str]]:
     """Each file's name, hepsel's and the peer's events a second, and the peer."""
-    paths = [make_tree(folder, events, compression) for compression in _ROOT_COMPRESSIONS]
-    made_by_root = [("fixed", compression) for compression in _ROOT_COMPRESSIONS]
+    paths = [make_tree(folder, events, compression) for compression in ROOT_COMPRESSIONS]
+    made_by_root = [("fixed", compression) for compression in ROOT_COMPRESSIONS]
     made_by_root += [("vector", "zlib"), ("tarray", "zlib"), ("tarray", "none")]
     paths += filter(None, (make_with_root(folder, events, *kind) for kind in made_by_root))
     ours = partial(partial, read_with_hepsel, threads=threads)

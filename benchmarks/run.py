@@ -95,12 +95,12 @@ class Bench:
     def applying(self, path: Path, model: Path | None = None, **more: object) -> Callable:
         return lambda: hepsel.apply(model or self.model, path, self.fresh(), **more)
 
-    def race_from_file(self, work: str, base: Path, path: Path, **more: object) -> Iterator[Row]:
+    def race_from_file(self, work: str, base: Path, path: Path) -> Iterator[Row]:
         """hepsel's rate is that of the events beyond a short run, which leaves out start-up."""
         with_dspeed = []
         base_s, ours_s, uproot_s, _ = race(
-            self.applying(base, **more),
-            self.applying(path, **more),
+            self.applying(base),
+            self.applying(path),
             reading.best_uproot(path, self.cores),
             lambda: with_dspeed.append(
                 peers.uproot_and_dspeed_rate(path, self.cores, self.dspeed_width)
@@ -115,17 +115,20 @@ class Bench:
             files = (self.run_file(events, compression) for events in (BASE_EVENTS, self.events))
             yield from self.race_from_file(f"apply, {compression}", *files)
 
+    def rewritten_by_root(self, events: int, compression: str) -> Path:
+        path = self.folder / f"hadd_{events}_{compression}.root"
+        if not path.exists():
+            setting, source = reading.ROOT_COMPRESSIONS[compression], self.run_file(events, "none")
+            with hepsel.write_atomically(path) as temporary:
+                words = ["hadd", "-O", f"-f{setting}", temporary, source]
+                subprocess.run(words, check=True, capture_output=True)
+        return path
+
     def root_throughput(self) -> Iterator[Row]:
-        """The same on files with ROOT's own small baskets, if `root` is on the PATH."""
-        for compression in ("zlib", "zstd"):
-            files = [
-                reading.make_with_root(self.folder, events, "fixed", compression)
-                for events in (BASE_EVENTS, self.events)
-            ]
-            if all(files):
-                # Repeated events make their chance deviations from the model look significant.
-                work = f"apply, {compression}, written by ROOT"
-                yield from self.race_from_file(work, *files, allow_mismatch=True)
+        """The same with ROOT's own baskets and compressors, if its `hadd` is on the PATH."""
+        for compression in ("zlib", "zstd") if shutil.which("hadd") else ():
+            files = (self.rewritten_by_root(n, compression) for n in (BASE_EVENTS, self.events))
+            yield from self.race_from_file(f"apply, {compression}, written by ROOT", *files)
 
     def features(self) -> Iterator[Row]:
         model = hepsel.Model.load(self.model)

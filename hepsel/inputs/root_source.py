@@ -17,8 +17,7 @@ from .stored import FileSource
 _COMPASS_TREES = ("Data", "Data_R", "Data_F")
 _COMPASS_BRANCHES = {"Channel", "Board", "Flags"}
 _COMPASS_CLOCK = roles.Clock("Timestamp", 1e-12)
-LARGEST_CHUNK_BYTES = 32 << 20
-"""It holds a whole cluster of ROOT's default size. Threads that share a basket wait for it."""
+LARGEST_CHUNK_BYTES = 16 << 20
 
 
 class Contents(NamedTuple):

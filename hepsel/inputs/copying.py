@@ -6,6 +6,7 @@ from numba import njit
 
 @njit(inline="always")
 def _copy_reversed(source: np.ndarray, out: np.ndarray, width: int) -> None:
+    # Bytes move in pairs, so that ``out`` may be ``source``.
     for item in range(len(out) // width):
         for byte in range((width + 1) // 2):
             low, high = item * width + byte, item * width + width - 1 - byte
